@@ -72,6 +72,8 @@ class AnySize(Interpreter):
         shapes = [v.aval.shape for v in equation.invars]
         if name in CALLS:
             return self.run(params[CALLS[name]], *x)
+        if name == "optimization_barrier":
+            return list(x)
         if name == "unknown":
             return self._unknown(params["kind"])
         if name == "broadcast_in_dim":

@@ -94,7 +94,7 @@ def a_policys_operator_is_monotone_and_contracts(x: Statement, S: int = 2, K: in
 
 @theorem(
     Bug(bellman.error_bound, "gamma * residual + rounding", "gamma * (residual + rounding)"),
-    Bug(bellman.residual, "jnp.abs(updated - values)", "(updated - values)"),
+    Bug(bellman.norm, "jnp.abs(x)", "x"),
     all_sizes=True,
 )
 def the_error_bound_is_sound(x: Statement, S: int = 2) -> None:

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from purerl.base import rows
 from purerl.base.precision import Table
 from purerl.mdp import MDP
+
+MOST_COLUMNS = 4 * rows.SHORT
 
 
 class Dynamics(NamedTuple):
@@ -49,14 +51,17 @@ def successors(model: Dynamics, values: Array) -> Array:
 
 
 def expectation(model: Dynamics, values: Array) -> Array:
-    """Σ_s' p(s' | ·) v(s'), where the end of the episode is worth 0."""
+    """Σ_s' p(s' | ·) v(s'), where the end of the episode is worth 0.
+
+    `N` chains that share `next_state` can go side by side: `[S, N, K]` weights and `[S, N]` values.
+    """
     if model.next_state is None:
         # A GPU would round float32 further by default. Asking for more slows a CPU tenfold.
         precision = None if jax.default_backend() == "cpu" else "highest"
         return jnp.matmul(model.weight, values, precision=precision)
     outcomes = model.weight.shape[-1]
-    if isinstance(outcomes, int) and rows.SHORT < outcomes <= 4 * rows.SHORT:
-        # Rows of this length are still summed fastest a column at a time.
+    if values.ndim > 1 or (isinstance(outcomes, int) and rows.SHORT < outcomes <= MOST_COLUMNS):
+        # These are summed fastest a column at a time.
         columns = (model._replace(next_state=model.next_state[..., k]) for k in range(outcomes))
         terms = [model.weight[..., k] * successors(c, values) for k, c in enumerate(columns)]
         return sum(terms[1:], terms[0])
@@ -104,9 +109,14 @@ def greedy(q: Array, slack: ArrayLike = 0) -> Array:
     return rows.argmax(maximisers(q, slack))
 
 
+def norm(x: Array) -> Array:
+    """‖x‖∞."""
+    return lax.optimization_barrier(jnp.abs(x)).max()  # fused, these take many times longer
+
+
 def residual(values: Array, updated: Array) -> Array:
     """‖T v − v‖∞, where `updated` is T v."""
-    return jnp.abs(updated - values).max()
+    return norm(updated - values)
 
 
 def error_bound(residual: Array, gamma: ArrayLike, rounding: ArrayLike = 0) -> Array:

@@ -1,7 +1,6 @@
 """The total reward of a Markov chain, with a horizon or without."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,26 +23,16 @@ def total_within(chain: Dynamics, gamma: Array, horizon: int) -> Array:
         return lax.fori_loop(0, horizon, lambda _, v: backup(chain, v, gamma), nothing)
 
     # With one outcome a step, two jumps of n steps make one of 2n. A last state stands for the end.
-    def after(jump: Array, values: Array) -> Array:
-        return values.at[jump].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-    def double(carry: Any, bit: Array) -> tuple[Any, None]:
-        values, reward, jump, discount = carry
-        values = lax.cond(bit, lambda: reward + discount * after(jump, values), lambda: values)
-        return (
-            values,
-            reward + discount * after(jump, reward),
-            after(jump, jump),
-            discount**2,
-        ), None
-
     end = len(nothing)
-    jump = jnp.pad(
-        jnp.where(chain.ending > 0, end, chain.next_state[:, 0]), (0, 1), constant_values=end
-    )
-    reward = jnp.pad(chain.reward, (0, 1))
-    bits = jnp.array([horizon >> i & 1 for i in range(horizon.bit_length())], bool)
-    return lax.scan(double, (jnp.zeros_like(reward), reward, jump, gamma), bits)[0][0][:end]
+    jump = jnp.where(chain.ending > 0, end, chain.next_state[:, 0]).astype(jnp.uint32)
+    jump, reward = jnp.pad(jump, (0, 1), constant_values=end), jnp.pad(chain.reward, (0, 1))
+    values = None
+    for bit in range(horizon.bit_length()):
+        jump, reward = lax.optimization_barrier((jump, reward))  # or XLA works each out again
+        if horizon >> bit & 1:
+            values = reward if values is None else reward + gamma * values[jump]
+        reward, jump, gamma = reward + gamma * reward[jump], jump[jump], gamma**2
+    return nothing if values is None else values[:end]
 
 
 def discounted(chain: Dynamics, gamma: ArrayLike) -> Dynamics:

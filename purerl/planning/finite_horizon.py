@@ -52,7 +52,7 @@ def _induct(problem: Problem, gamma: Array, horizon: int) -> Solution:
     ) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
         q = bellman.backup(problem.model, later[0], gamma)
         values = rows.maximum(q)
-        size = jnp.maximum(jnp.abs(values), jnp.abs(later[0])).max()
+        size = jnp.maximum(bellman.norm(values), bellman.norm(later[0]))
         error = gamma * (1 + problem.precision) * later[1] + problem.rounding(size, gamma)
         policy = bellman.greedy(q, problem.precision * jnp.abs(values))
         return (values, error), (values, q, policy, error)

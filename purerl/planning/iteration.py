@@ -98,7 +98,7 @@ class Method(Pytree):
     def inspect(self, problem: Problem, gamma: Array, values: Array, q: Array) -> Iterate:
         """What the backup `q` of `values` shows."""
         updated = self.best(q)
-        size = jnp.maximum(jnp.abs(values), jnp.abs(updated)).max()
+        size = jnp.maximum(bellman.norm(values), bellman.norm(updated))
         residual = self.residual(values, updated)
         return Iterate(q, updated, updated - values, residual, problem.rounding(size, gamma))
 
@@ -112,7 +112,7 @@ def error(problem: Problem, gamma: Array, residual: Array, rounding: Array) -> A
 
 def is_met(limits: Limits, bound: Array, floor: Array, values: Array) -> Array:
     """Whether a bound meets the tolerance, given the `floor` that rounding puts under it."""
-    floor = jnp.minimum(floor, jnp.abs(values).max() / 10)  # beyond that, nothing is known
+    floor = jnp.minimum(floor, bellman.norm(values) / 10)  # beyond that, nothing is known
     return jnp.isfinite(bound) & (bound <= jnp.maximum(limits.tolerance, limits.lenient * floor))
 
 

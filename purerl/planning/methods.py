@@ -51,9 +51,8 @@ class ModifiedPolicyIteration(Method):
         def sweep(carry: Any) -> Any:
             values, _, _, count = carry
             more = jnp.minimum(self.sweeps - count, 2 + count // 2)
-            values, before = lax.fori_loop(
-                0, more, lambda _, v: (bellman.backup(chain, v[0], gamma), v[0]), (values, values)
-            )
+            before = lax.fori_loop(1, more, lambda _, v: bellman.backup(chain, v, gamma), values)
+            values = bellman.backup(chain, before, gamma)
             return values, *split(values - before), count + more
 
         shared, rest = split(last.change)
@@ -97,7 +96,7 @@ def policy_values(problem: Problem, policy: Array, gamma: Array | float) -> Arra
 
     def is_rough(carry: tuple[Array, Array, int]) -> Array:
         values, missing, count = carry
-        rounding = problem.rounding(jnp.abs(values).max(), gamma)
-        return (count == 0) | ((count < 3) & (jnp.abs(missing).max() > rounding))
+        rounding = problem.rounding(bellman.norm(values), gamma)
+        return (count == 0) | ((count < 3) & (bellman.norm(missing) > rounding))
 
     return lax.while_loop(is_rough, refine, (jnp.zeros_like(chain.reward), chain.reward, 0))[0]

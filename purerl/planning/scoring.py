@@ -7,16 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from purerl.base import rows
 from purerl.base.precision import Table, to_jax
 from purerl.mdp import MDP
 from purerl.mdp.policy import as_policies, checked_policies
 from purerl.planning import chains, inputs
-from purerl.planning.bellman import Dynamics, follow
+from purerl.planning.bellman import MOST_COLUMNS, Dynamics, follow
 from purerl.planning.evaluation import is_discounted, reaching
 from purerl.planning.paths import path_return
 from purerl.planning.problem import once_per_model, planning
 
 _BLOCK = 2**20  # the entries of policies that are checked, or scored, at a time
+_ABREAST = 16
 
 
 class Scores(NamedTuple):
@@ -103,6 +105,7 @@ def _start_values(mdp: MDP, policies: np.ndarray, gamma: Table, horizon: int | N
     walks = outcomes == 1 and policies.ndim == 2
     walks &= horizon is None or len(starts) * horizon <= states * horizon.bit_length()
     size = int(np.clip(_BLOCK // np.prod(policies.shape[1:]), 1, 4096))
+    size = 1 << size.bit_length() - 1
     chunk, values = np.zeros((size, *policies.shape[1:]), policies.dtype), np.empty(len(policies))
     with planning(mdp) as problem:
         fixed = problem.model, *to_jax((starts, np.asarray(mdp.start)[starts], gamma))
@@ -138,8 +141,18 @@ def _score(
             values = chains.values(follow(model, policy), gamma, horizon, ends)[starts]
         return (chances * values).sum()
 
-    # One policy at a time stays in the cache, and takes half the time of `vmap`.
     def score_one(i: Array, values: Array) -> Array:
         return values.at[i].set(start_value(policies[i]))
 
+    def score_abreast(i: Array, values: Array) -> Array:
+        some = i * _ABREAST + jnp.arange(_ABREAST)
+        followed = jax.vmap(follow, (None, 0), Dynamics(1, 1, None, 1))(model, policies[some])
+        found = chains.values(followed, gamma, horizon, ends)[starts]
+        return values.at[some].set(rows.total(chances * found.T))
+
+    # Stochastic policies share their next states, so one read serves several. Otherwise one policy
+    # at a time stays in the cache, and takes half the time of `vmap`.
+    is_narrow = 1 < model.weight[0].size <= MOST_COLUMNS and model.weight.size <= 2**15
+    if policies.ndim == 3 and horizon and model.next_state is not None and is_narrow:
+        return lax.fori_loop(0, -(-count // _ABREAST), score_abreast, jnp.zeros(len(policies)))
     return lax.fori_loop(0, count, score_one, jnp.zeros(len(policies)))

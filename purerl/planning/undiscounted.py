@@ -12,7 +12,15 @@ from jax import Array, lax
 
 from purerl.base import rows
 from purerl.planning import chains
-from purerl.planning.bellman import Dynamics, backup, expectation, follow, maximisers, successors
+from purerl.planning.bellman import (
+    Dynamics,
+    backup,
+    expectation,
+    follow,
+    maximisers,
+    norm,
+    successors,
+)
 from purerl.planning.iteration import Limits, blank_history, fill, is_met, record
 from purerl.planning.methods import policy_values
 from purerl.planning.problem import Problem
@@ -91,7 +99,7 @@ def best_total(
     def improve(last: _Round) -> _Round:
         policy = last.improved
         values = policy_values(problem, policy, 1)
-        q, size = backup(model, values, 1), jnp.abs(values).max()
+        q, size = backup(model, values, 1), norm(values)
         advantage = rows.maximum(q) - jnp.take_along_axis(q, policy[:, None], 1)[:, 0]
         # A round that gains nothing was led by rounding, so the next one asks for more.
         patience = last.patience * jnp.where((values - last.values).sum() > 0, 1, 2)
@@ -134,18 +142,18 @@ def _error(problem: Problem, policy: Array, values: Array) -> tuple[Array, Array
     chain = chains.discounted(
         follow(model, policy), jnp.isfinite(values).all()
     )  # or it may not end
-    rounding = problem.rounding(jnp.abs(values).max(), 1)
+    rounding = problem.rounding(norm(values), 1)
 
     # From below, v* ≥ v_π, which is v less at most the residual for each expected step.
     steps = chains.total(chain._replace(reward=jnp.ones_like(values)))
     shrinks = (steps - expectation(chain, steps)).min() - problem.precision * steps.max()
     longest = jnp.where((shrinks > 0) & (steps.min() > 0), steps.max() / shrinks, jnp.inf)
-    below = (jnp.abs(backup(chain, values, 1) - values).max() + rounding) * longest
+    below = (norm(backup(chain, values, 1) - values) + rounding) * longest
 
     # From above, raise u until u ≥ T u in spite of rounding (Hartmanns & Kaminski, 2020).
     def lift(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         upper, _, count = carry
-        q, margin = backup(model, upper, 1), problem.rounding(jnp.abs(upper).max(), 1)
+        q, margin = backup(model, upper, 1), problem.rounding(norm(upper), 1)
         # An average is exactly no more than its largest term, so loops that pay 0 need no margin.
         largest = rows.maximum(jnp.where(model.weight > 0, successors(model, upper), -jnp.inf))
         largest = jnp.where(model.ending > 0, jnp.maximum(largest, 0), largest)

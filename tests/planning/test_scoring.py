@@ -57,6 +57,15 @@ def test_success_is_within_the_time_limit_whatever_the_horizon():
     assert_close(found.success, exact_scores(goals, policies, 1, 5))
 
 
+@pytest.mark.parametrize("outcomes", [1, 2])
+def test_stochastic_policies_are_scored_exactly_wherever_they_stand_in_the_batch(outcomes):
+    mdp, policies = connected(1, outcomes, 3), np.random.default_rng(0).dirichlet([1, 1], (37, 4))
+    found = scores(mdp, policies, gamma=0.9, horizon=6).value
+    assert_close(found, exact_scores(mdp, policies, 0.9, 6))
+    alone = [scores(mdp, policy[None], gamma=0.9, horizon=6).value[0] for policy in policies]
+    assert found.tolist() == alone
+
+
 def test_a_score_does_not_depend_on_the_batch_or_the_thread():
     policies = np.random.default_rng(0).integers(4, size=(9000, 16))
 
