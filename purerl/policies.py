@@ -20,7 +20,7 @@ def best_value(q: Array, legal: Array) -> Array:
     """max over legal `a` of Q(a)."""
     chex.assert_equal_shape([q, legal])
     chex.assert_type(legal, bool)
-    return jnp.where(legal, q, -jnp.inf).max(-1)
+    return rows.maximum(jnp.where(legal, q, -jnp.inf))
 
 
 def best_action(q: Array, legal: Array) -> Array:
@@ -31,7 +31,7 @@ def best_action(q: Array, legal: Array) -> Array:
 
 def uniform(allowed: Array) -> Array:
     """Equal probability for each allowed action."""
-    weights = allowed.astype(float)
+    weights = jnp.where(allowed, jnp.ones(()), 0)
     return weights * (1 / rows.total(weights))[..., None]
 
 
@@ -40,7 +40,7 @@ def greedy(q: Array, legal: Array) -> Array:
     chex.assert_equal_shape([q, legal])
     q = lax.optimization_barrier(q)  # a value computed twice might fall short of its own maximum
     # Written with < so that values which have diverged to NaN still give a legal action.
-    return uniform(legal & ~(q < rows.maximum(jnp.where(legal, q, -jnp.inf))[..., None]))
+    return uniform(legal & ~(q < rows.largest(jnp.where(legal, q, -jnp.inf))[..., None]))
 
 
 def epsilon_greedy(q: Array, legal: Array, epsilon: ArrayLike) -> Array:

@@ -79,6 +79,7 @@ ON_INTEGERS: dict[str, Callable[..., Any]] = {
     "rem": lifted(lambda a, b: a - b * _quotient(a, b) if b else None),
     "sign": lifted(lambda a: (a > 0) - (a < 0)),
     "shift_right_arithmetic": lifted(lambda a, b: a >> b if b >= 0 else None),
+    "shift_right_logical": lifted(lambda a, b: a >> b if min(a, b) >= 0 else None),
 }
 
 

@@ -6,6 +6,7 @@ from proofs.engine import Theorem
 
 SUBJECTS = (
     "helpers",
+    "tuning",
     "policies",
     "samplers",
     "bellman",

@@ -14,6 +14,8 @@ EVERY_PATH = range(1, rows.SHORT + 2)
 
 @theorem(
     Bug(rows.argmax, "column > best", "column >= best"),
+    Bug(rows.argmax, "places).min(-1)", "places).max(-1)"),
+    Bug(rows.largest, "[*others, jnp", "[*others[1:], jnp"),
     Bug(rows._columns, "range(x.shape[-1])", "range(min(x.shape[-1], SHORT - 1))"),
 )
 def unrolled_rows_equal_the_reductions(x: Statement, A: Sizes = EVERY_PATH) -> None:
@@ -25,8 +27,8 @@ def unrolled_rows_equal_the_reductions(x: Statement, A: Sizes = EVERY_PATH) -> N
 
 
 @theorem(
-    Bug(lanes._run_guarded, "jnp.where(condition, arguments[1], _OUT_OF_BOUNDS)", "arguments[1]"),
-    Bug(lanes._writes_between, "chain if last is first else None", "chain"),
+    Bug(lanes.only_if, "jnp.where(condition, i, _OUT_OF_BOUNDS)", "i"),
+    Bug(lanes._versions, " if old is versions[-1]", " if old.aval == array.aval"),
 )
 def only_if_equals_where(x: Statement, S: int = 3, A: int = 2) -> None:
     """In each lane, `only_if` equals `where`, for writes, reads after writes and whole tables."""
@@ -64,7 +66,7 @@ def repeat_while_equals_while_loop(x: Statement, T: int = 3) -> None:
         x.equal(f"lane {lane}", got[lane], want)
 
 
-@theorem(Bug(lanes._run_guarded, "arguments[0] & condition", "arguments[0]"))
+@theorem(Bug(lanes.only_if, "x[0] & condition", "x[0]"))
 def only_if_turns_loops_off(x: Statement, T: int = 3) -> None:
     """`only_if` equals `where` around a `repeat_while` too, with writes before, in and after it."""
 
@@ -83,19 +85,18 @@ def only_if_turns_loops_off(x: Statement, T: int = 3) -> None:
         x.equal(f"lane {lane}", got[lane], jnp.where(on[lane], change(table), table))
 
 
-@theorem(Bug(lanes._after, "jnp.array(False)", "jnp.array(True)"))
-def waiting_leaves_an_index_as_it_was(x: Statement, S: int = 2) -> None:
-    """The step by which `only_if` orders its accesses to large tables changes no index."""
-    x.equal("index", lanes._after(x.real("table", S, S), i := x.index("i", below=S)), i)
-
-
-@theorem(Bug(loops.fold, "range(length)", "reversed(range(length))"))
+@theorem(
+    Bug(loops.fold, "step, items, carry", "step, items[::-1], carry"),
+    Bug(loops.fold, "items[-1] + items.step", "items[-1]"),
+)
 def fold_equals_a_for_loop(x: Statement, T: Sizes = (rows.SHORT, rows.SHORT + 1)) -> None:
-    """`fold` visits its items in order, whether it is unrolled or scanned."""
-    items, want = x.real("items", T), jnp.zeros(())
-    for item in items:
-        want = 2 * want + item
-    x.equal("carry", loops.fold(lambda carry, item: 2 * carry + item, jnp.zeros(()), items), want)
+    """`fold` visits its items in order, whether it is written out or a loop."""
+    terms, items = x.real("terms", T), range(T)[::-1]
+    for first in x.real("number"), x.real("table", 2):
+        want = first
+        for item in items:
+            want = 2 * want + terms[item]
+        x.equal(f"{first.ndim} axes", loops.fold(lambda c, i: 2 * c + terms[i], first, items), want)
 
 
 @theorem(Bug(Sum.plus, "term + self.lost", "term - self.lost"))

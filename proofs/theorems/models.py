@@ -79,7 +79,7 @@ def dyna_q_plus(x: Statement, S: int = 2, A: int = 2) -> None:
 
 
 @theorem(
-    Bug(agents.PrioritizedSweeping.update, "priority.argmax()", "(-priority).argmax()"),
+    Bug(agents.PrioritizedSweeping.update, "argmax(priority", "argmax(-priority"),
     Bug(agents.PrioritizedSweeping.update, "model.arrival == 2 * state", "model.arrival >= 0"),
 )
 def prioritized_sweeping(x: Statement, S: int = 2, A: int = 2) -> None:

@@ -56,7 +56,7 @@ def search_finds_the_first_bound_above(x: Statement, K: int = 16) -> None:
 
 @theorem(
     Bug(simulators.TableSimulator.step, "state * self.num_actions", "state * self.num_states"),
-    Bug(simulators.TableSimulator.step, "(width - 1).bit_length()", "width.bit_length() - 1"),
+    Bug(simulators.bounds_reached, "row) <= u", "row) < u"),
 )
 def the_table_sampler_draws_the_models_outcomes(
     x: Statement, S: int = 2, A: int = 3, K: int = 3
@@ -68,6 +68,17 @@ def the_table_sampler_draws_the_models_outcomes(
     drawn = is_drawn(mdp.probability[pair], u)
     for name, value in got._asdict().items():
         x.equal(name, value, getattr(mdp, name)[pair], when=drawn)
+
+
+@theorem(
+    Bug(simulators.bounds_reached, "k < width, ", "k <= width, "),
+    Bug(simulators.bounds_reached, "width.bit_length()", "width.bit_length() - 1"),
+)
+def long_rows_of_outcomes_are_drawn_alike(x: Statement, A: int = 2, K: int = 9) -> None:
+    """Among many outcomes, the search draws the first whose bound exceeds u."""
+    bounds, u, pair = x.real("bounds", A, K - 1), x.uniform("u"), x.index("pair", below=A)
+    x.assume(bounds[:, :-1] <= bounds[:, 1:])
+    x.equal("outcome", simulators.bounds_reached(bounds, pair, u), (bounds[pair] <= u).sum())
 
 
 @theorem(Bug(simulators._tabulate, '"right")', '"right") + 1'))

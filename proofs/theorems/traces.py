@@ -79,7 +79,7 @@ def lambda_zero_is_the_one_step_method(
 
 
 @theorem(
-    Bug(Traced.learn, "(1 - trace)", "1"),
+    Bug(Traced.learn, "(1 - trace[cell])", "1"),
     Bug(Traced.learn, "table[cell] - old", "old - table[cell]"),
 )
 def true_online_traces_give_the_online_lambda_return(x: Statement, S: int = 2, T: int = 3) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from purerl.agents import fixed_points
 from purerl.agents.action_values import ActionValueAgent
@@ -100,12 +101,11 @@ class DynaQ(Planner):
         is_new = rows.maximum(model.tried_at[t.state]) == 0
         model, seen, count = model.including(t, now), seen.at[count].set(t.state), count + is_new
 
-        def recalled(k: Array) -> Transition:
+        def plan(q: Array, k: ArrayLike) -> Array:
             state = seen[(now.uniform(2 * k) * count).astype(jnp.int32)]
-            return self.imagine(model, state, now.uniform(2 * k + 1), now)
+            return self.learn(q, self.imagine(model, state, now.uniform(2 * k + 1), now), now)
 
-        plans = jax.vmap(recalled)(jnp.arange(self.planning_steps))
-        q = fold(lambda q, t: self.learn(q, t, now), self.learn(q, t, now), plans)
+        q = fold(plan, self.learn(q, t, now), range(self.planning_steps))
         return DynaMemory(q, model, seen, count)
 
 
@@ -169,7 +169,7 @@ class PrioritizedSweeping(Planner):
 
         def plan(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             k, q, priority = loop
-            state, action = divmod(priority.argmax(), now.num_actions)
+            state, action = divmod(rows.argmax(priority.ravel()), now.num_actions)
             q = self.learn(q, model.recall(state, action), now)
             td_errors = model.reward + self.gamma * best_value(q[state], now.legal(state)) - q
             leads_here = (model.tried_at > 0) & (model.arrival == 2 * state)

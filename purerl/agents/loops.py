@@ -1,24 +1,27 @@
 """A loop of known length inside an update."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-import jax
-from jax import lax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
 
+from purerl.base.lanes import repeat_while
 from purerl.base.rows import SHORT
 
-T = TypeVar("T")
 
+def fold(step: Callable[[Array, Any], Array], carry: Array, items: range) -> Array:
+    """`for item in items: carry = step(carry, item)`. Writes to a table cost no pass over it."""
+    if len(items) <= SHORT:  # written out, the steps fuse
+        return functools.reduce(step, items, carry)
+    if not jnp.ndim(carry):
+        return lax.scan(lambda carry, item: (step(carry, item), None), carry, np.int32(items))[0]
 
-def fold(step: Callable[[T, Any], T], carry: T, items: Any) -> T:
-    """`for item in items: carry = step(carry, item)`, along the first axis of a pytree.
+    def turn(loop: tuple[Array, Array]) -> tuple[Array, Array]:
+        item, carry = loop
+        return item + items.step, step(carry, item)
 
-    A short loop is written out, so that it fuses and its writes to a table cost no pass over it.
-    """
-    length = len(jax.tree.leaves(items)[0])
-    if length > SHORT:
-        return lax.scan(lambda carry, item: (step(carry, item), None), carry, items)[0]
-    for i in range(length):
-        carry = step(carry, jax.tree.map(lambda column: column[i], items))  # noqa: B023
-    return carry
+    end = items[-1] + items.step
+    return repeat_while(lambda loop: loop[0] != end, turn, (jnp.int32(items.start), carry))[1]

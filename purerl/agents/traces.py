@@ -31,12 +31,6 @@ class Memory(NamedTuple):
         return cls(table, jnp.zeros_like(table), jnp.zeros(()))
 
 
-def _only(cell: tuple[Array, ...], table: Array) -> Array:
-    """A mask of one cell. It fuses with a pass over the table, where a write would add a copy."""
-    place = jnp.ravel_multi_index(cell, table.shape, mode="clip")
-    return jnp.arange(table.size).reshape(table.shape) == place
-
-
 class Traced(Agent):
     """At each step, mark the cell visited in z; then table ← table + α δ z, and z ← γ λ z.
 
@@ -76,13 +70,12 @@ class Traced(Agent):
         table, trace, old = memory
         alpha = self.after_visits(now, *cell).alpha
         td_error = t.target(self.gamma, next_value) - table[cell]
-        here = _only(cell, table)
         if self.trace == "true_online":
             drift = jnp.where(now.time == 0, 0, table[cell] - old)
-            trace = jnp.where(here, trace + alpha * (1 - trace), trace)
-            table = table + (td_error + drift) * trace - jnp.where(here, alpha * drift, 0)
+            trace = trace.at[cell].add(alpha * (1 - trace[cell]))
+            table = table.at[cell].add(-alpha * drift) + (td_error + drift) * trace
         else:
-            trace = jnp.where(here, alpha if self.trace == "replacing" else trace + alpha, trace)
+            trace = trace.at[cell].set(alpha if self.trace == "replacing" else trace[cell] + alpha)
             table = table + td_error * trace
         return Memory(table, jnp.where(t.ended | cut, 0, self.gamma * self.lam) * trace, next_value)
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -95,12 +94,12 @@ class NStep(Agent):
         def step(place: ArrayLike) -> Step:
             return jax.tree.map(lambda column: column[place], window)
 
-        def go_back(return_: Array, place: Array) -> Array:
+        def go_back(return_: Array, place: ArrayLike) -> Array:
             u, w = self.onward(table, step(place + 1), now)
             earlier = step(place).reward + self.gamma * (u + w * return_)
             return jnp.where(place >= first, earlier, return_)
 
         return_ = t.target(self.gamma, self.last_value(table, t, now))
-        return_ = fold(go_back, return_, np.arange(self.n - 1)[::-1])
+        return_ = fold(go_back, return_, range(self.n - 1)[::-1])
         cell = self.cell(step(first).state, step(first).action)
         return table.at[cell].add(jnp.where(due, step(first).alpha * (return_ - table[cell]), 0))

@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
-from jax.extend import core
+
+from purerl.base.jaxprs import as_written, evaluate
 
 T = TypeVar("T")
 
 _OUT_OF_BOUNDS = 2**30
-_LARGE_WRITTEN, _LARGE_READ = 2**8, 2**13
 _SWITCH = "purerl_loop_switch"
 
 
@@ -55,91 +55,48 @@ def only_if(condition: Array, change: Callable[[T], T], tree: T) -> T:
     traced, shapes = jax.make_jaxpr(change, return_shape=True)(tree)
     require_same_layout(tree, shapes, "a state must keep its shapes and dtypes")
     before, structure = jax.tree.flatten(tree)
-    jaxpr = traced.jaxpr
-    writes = [
-        _writes_between(jaxpr, *ends) for ends in zip(jaxpr.invars, jaxpr.outvars, strict=True)
-    ]
-    guarded = {array for chain in writes for array in chain or ()}
-    results = _run_guarded(traced, before, condition, guarded)
-    chosen = (
-        new if chain is not None else _select(condition, new, old)
-        for new, old, chain in zip(results, before, writes, strict=True)
-    )
+    versions = [_versions(traced.jaxpr, table) for table in traced.jaxpr.invars]
+    guarded = {version for _, *later in versions for version in later}
+
+    def guard(equation: Any, *x: Any) -> list[Any]:
+        if _is_switch(equation):
+            return as_written(equation, x[0] & condition)
+        if _is_write(equation) and equation.outvars[0] in guarded:
+            # Axis by axis, so that XLA need never put the index together.
+            parts = [jnp.where(condition, i, _OUT_OF_BOUNDS) for i in jnp.unstack(x[1], axis=-1)]
+            drop = lax.GatherScatterMode.FILL_OR_DROP
+            return as_written(equation, x[0], jnp.stack(parts, -1), x[2], mode=drop)
+        return as_written(equation, *x)
+
+    # Where the condition fails, an array's last version is still the array as it was.
+    wanted = [*traced.jaxpr.outvars, *(version[-1] for version in versions)]
+    values = evaluate(traced, before, wanted, guard)
+    pairs = zip(values[: len(before)], values[len(before) :], strict=True)
+    chosen = (new if new is old else lax.select(condition, new, old) for new, old in pairs)
     return jax.tree.unflatten(structure, chosen)
-
-
-def _select(condition: Array, new: Array, old: Array) -> Array:
-    if old.ndim < 2:
-        return jnp.where(condition, new, old)
-    # XLA vectorises along the last axis alone, which in a table is short.
-    flat = jnp.where(condition, jnp.ravel(new), jnp.ravel(old))
-    return lax.optimization_barrier(flat).reshape(old.shape)
 
 
 def _is_switch(equation: Any) -> bool:
     return equation.primitive.name == "name" and equation.params["name"] == _SWITCH
 
 
-def _writes_between(jaxpr: Any, first: Any, last: Any) -> list[Any] | None:
-    """The results of the scatters on the way from `first` to `last`.
+def _is_write(equation: Any) -> bool:
+    return equation.primitive.name.startswith("scatter") and equation.invars[1].aval.size > 0
 
-    None if anything but scatters and loops with a switch lies on that way.
-    """
+
+def _versions(jaxpr: Any, array: Any) -> list[Any]:
+    """An array, and what writes and loops with a switch make of it, one after another."""
     switches = [equation.outvars[0] for equation in jaxpr.eqns if _is_switch(equation)]
-    chain = []
-    for equation in reversed(jaxpr.eqns):
-        name, inputs, outputs = equation.primitive.name, equation.invars, equation.outvars
-        if not any(output is last for output in outputs):
-            continue
-        if name == "while" and any(x is switch for x in inputs for switch in switches):
-            last = inputs[outputs.index(last) - len(outputs)]
-        elif name.startswith("scatter") and inputs[1].aval.size:
-            chain.append(last)
-            last = inputs[0]
-    return chain if last is first else None
-
-
-def _run_guarded(traced: Any, inputs: list[Any], condition: Array, guarded: set[Any]) -> list[Any]:
-    """Evaluate a jaxpr. Unless the condition holds, guarded scatters miss and loops are off."""
-    jaxpr = traced.jaxpr
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*traced.consts, *inputs], strict=True))
-
-    def read(variable: Any) -> Any:
-        return variable.val if isinstance(variable, core.Literal) else values[variable]
-
-    latest = None
+    versions = [array]
     for equation in jaxpr.eqns:
-        primitive, arguments = equation.primitive, [read(v) for v in equation.invars]
-        params = dict(primitive.get_bind_params(equation.params))
-        if _is_switch(equation):
-            arguments[0] = arguments[0] & condition
-        if not guarded.isdisjoint(equation.outvars):
-            arguments[1] = jnp.where(condition, arguments[1], _OUT_OF_BOUNDS)
-            params["mode"] = lax.GatherScatterMode.FILL_OR_DROP
-        if (is_large := _indexes_a_large_table(equation)) and latest is not None:
-            arguments[1] = _after(latest, arguments[1])
-        results = primitive.bind(*arguments, **params)
-        results = results if primitive.multiple_results else [results]
-        latest = results[0] if is_large else latest
-        values.update(zip(equation.outvars, results, strict=True))
-    return [read(variable) for variable in jaxpr.outvars]
-
-
-def _indexes_a_large_table(equation: Any) -> bool:
-    if equation.primitive.name.startswith("scatter"):
-        return equation.invars[0].aval.size >= _LARGE_WRITTEN
-    is_read = equation.primitive.name in ("gather", "dynamic_slice")
-    return is_read and equation.invars[0].aval.size >= _LARGE_READ
-
-
-def _after(result: Array, index: Array) -> Array:
-    """The index, made to wait for a result.
-
-    XLA hands independent accesses to large tables to separate threads, at ten times their cost.
-    In a chain, it compiles the whole loop as one kernel.
-    """
-    never = lax.optimization_barrier(jnp.array(False))
-    return index + (never & (result[(0,) * result.ndim] == 0))
+        inputs, outputs = equation.invars, equation.outvars
+        if equation.primitive.name == "while" and any(x is s for x in inputs for s in switches):
+            inputs = inputs[-len(outputs) :]
+        elif not _is_write(equation):
+            continue
+        changes = zip(inputs, outputs, strict=False)
+        versions += [new for old, new in changes if old is versions[-1]][:1]
+    return versions
 
 
 def require_same_layout(before: Any, after: Any, rule: str) -> None:

@@ -27,15 +27,31 @@ def total(x: Array) -> Array:
     return functools.reduce(jnp.add, _columns(x)) if _is_short(x) else x.sum(-1)
 
 
+def largest(x: Array) -> Array:
+    """`x.max(-1)`, except that it may pass over a NaN."""
+    if not _is_short(x):
+        return x.max(-1)
+    left = _columns(x)
+    while len(left) > 1:  # a knock-out, whose matches do not wait for each other
+        a, b, *others = left
+        left = [*others, jnp.where(a > b, a, b)]
+    return left[0]
+
+
 def maximum(x: Array) -> Array:
-    """`x.max(-1)`."""
-    return functools.reduce(jnp.maximum, _columns(x)) if _is_short(x) else x.max(-1)
+    """`x.max(-1)`. One look for NaN costs less than `jnp.maximum`, which looks at every match."""
+    if not _is_short(x) or x.dtype.kind != "f":
+        return largest(x)
+    has_nan = functools.reduce(jnp.logical_or, map(jnp.isnan, _columns(x)))
+    return jnp.where(has_nan, jnp.nan, largest(x))
 
 
 def argmax(x: Array) -> Array:
     """`x.argmax(-1)` as int32: the first maximiser."""
     if not _is_short(x):
-        return x.argmax(-1).astype(jnp.int32)
+        # XLA vectorises these two reductions, and not its own argmax.
+        places = lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1)
+        return jnp.where(x < x.max(-1, keepdims=True), x.shape[-1], places).min(-1)
     best, *others = _columns(x)
     index = jnp.zeros(best.shape, jnp.int32)
     for i, column in enumerate(others, start=1):
@@ -63,4 +79,5 @@ def choose(weights: Array, uniform: ArrayLike, short: int = 64) -> Array:
         return (bounds <= (uniform * bounds[..., -1])[..., None]).sum(-1, dtype=jnp.int32)
     *inner, whole = itertools.accumulate(_columns(weights))
     passed = [(bound <= uniform * whole).astype(jnp.int32) for bound in inner]
-    return sum(passed, jnp.zeros(whole.shape, jnp.int32))
+    # The barrier stops XLA from drawing again for each use of the index.
+    return lax.optimization_barrier(sum(passed, jnp.zeros(whole.shape, jnp.int32)))

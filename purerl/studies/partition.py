@@ -11,18 +11,22 @@ import jax
 import numpy as np
 
 from purerl.agents import Agent
+from purerl.base import kernels
+from purerl.base.jaxprs import equations_within
 from purerl.base.precision import to_jax
 from purerl.mdp import MDP
 from purerl.studies.chunks import Chunk, Protocol, is_stack, model_at
 from purerl.studies.design import Design
-from purerl.studies.queue import Lane, Queue
+from purerl.studies.queue import Queue
 from purerl.studies.yardstick import Yardstick
 
 CHUNK_BYTES = 2**26
 """What a chunk's records may take, and its lanes as much again, unless two runs need more."""
 
-CACHE_BYTES = 3 * 2**18
 FEW_LANES = 8
+
+CACHED_ENTRIES = 2**12
+"""How much of a table that every step rewrites, over all lanes, stays in the fastest cache."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Group:
         pieces = workers * math.ceil(
             seeds.size / (workers * min(sample.slots, most or sample.slots))
         )
-        pieces = min(pieces, math.ceil(seeds.size / min(FEW_LANES, sample.slots)))
+        pieces = min(pieces, math.ceil(seeds.size / min(FEW_LANES, sample.lanes)))
         enough = [n for n in (FEW_LANES, 64) if n * pieces >= seeds.size]  # few sizes compile
         lanes = min([sample.lanes, *enough])
         for part in np.array_split(np.stack([sample.conditions[row], seeds]), pieces, axis=1):
@@ -104,25 +108,28 @@ def _practice(agent: Agent, env: Any) -> str | None:
 
 
 def _sized(sample: Chunk) -> Group:
-    lane, record = jax.eval_shape(Queue.one_of_each, to_jax(sample.queue()))
+    queue = to_jax(sample.queue())
+    lane, record = jax.eval_shape(Queue.one_of_each, queue)
     stops = max(sample.stops, min(128, 2**13 // _bytes(record)))  # padding, where it is cheap
     per_job = _bytes(lane.driver) + _bytes(record) * stops
-    lanes, slots = _best_size(lane)
-    # One lane would round differently from a batch.
+    lanes, slots = _best_size(queue)
+    # One lane rounds differently from a batch, so the checkpoints must not bring it down to one.
     slots = int(np.clip(CHUNK_BYTES // per_job, 2, slots))
-    lanes = int(np.clip(CHUNK_BYTES // _bytes(lane), 2, min(lanes, slots)))
+    lanes = int(np.clip(CHUNK_BYTES // _bytes(lane), 1, min(lanes, slots)))
     return Group(dataclasses.replace(sample, slots=slots, stops=stops, lanes=lanes), record)
 
 
-def _best_size(lane: Lane) -> tuple[int, int]:
+def _best_size(queue: Queue) -> tuple[int, int]:
     """The lanes, and the runs in a chunk, that are fastest where memory allows."""
     if jax.default_backend() != "cpu":
         return 2**14, 2**14
-    if jax.__version_info__ < (0, 12):  # each operation is dispatched alone, so share that cost
+    if not kernels.are_possible():  # each operation is dispatched alone, so share that cost
         return 256, 1024
-    # More lanes fill the vector units, but overflow the cache and wait for longer episodes.
-    fits = 2 ** (CACHE_BYTES // _bytes(lane)).bit_length() // 2
-    return max(FEW_LANES, min(fits, 32 if lane.run.waiting is None else FEW_LANES)), 512
+    # A step chooses between the old and the new of every array that it rewrites whole.
+    step = equations_within(jax.jit(Queue.first_step).trace(queue).jaxpr)
+    rewritten = max(e.outvars[0].aval.size for e in step if e.primitive.name == "select_n")
+    fits = 2 ** (CACHED_ENTRIES // rewritten).bit_length() // 2
+    return min(fits, 32) if fits >= FEW_LANES else 1, 512
 
 
 def _bytes(shapes: Any) -> int:

@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from purerl.base import kernels
 from purerl.base.lanes import only_if
 from purerl.base.noise import stream
 from purerl.base.precision import to_numpy
 from purerl.base.pytree import Pytree, static
+from purerl.base.tuning import tuned
 from purerl.training import launch
 from purerl.training.driver import Budget, Driver, Progress
 from purerl.training.simulators import Simulator
@@ -94,6 +96,11 @@ class Queue(Pytree):
         lane = self._start(jnp.int32(0))
         return lane, self._record(lane)
 
+    def first_step(self) -> Progress:
+        """A lane's first step, to learn what it costs."""
+        lane = self._start(jnp.int32(0))
+        return only_if(jnp.array(True), self._whole(lane.driver).step, lane.run)
+
     def _record(self, lane: Lane) -> Any:
         return self.measure(self._whole(lane.driver), lane.run)
 
@@ -159,25 +166,31 @@ class _Shift(NamedTuple):
     steps: Array
 
 
-@functools.partial(launch.compiled, many_lanes=True)
+@functools.partial(launch.compiled, in_a_worker=True)
 def _work(queue: Queue, state: State) -> _Shift:
+    advance = kernels.as_one(tuned(queue.advance))
+    # A lane alone compiles to better code without `vmap`.
+    advance_each = functools.partial(lax.map, advance) if queue.lanes == 1 else jax.vmap(advance)
+
     def has_work(shift: _Shift) -> Array:
         state, stuck, steps = shift
         is_left = (state.taken < queue.size) | (state.lanes.job.max() != IDLE)
         return is_left & ~stuck.any() & (steps < STEPS_PER_CALL)
 
     def one_round(shift: _Shift) -> _Shift:
-        lanes, stuck = jax.vmap(queue.advance)(shift.state.lanes)
+        lanes, stuck = advance_each(shift.state.lanes)
         steps = shift.steps + (lanes.run.step - shift.state.lanes.run.step).max()
         return _Shift(queue.note_checkpoints(shift.state._replace(lanes=lanes)), stuck, steps)
 
+    @kernels.as_one
+    def rounds(shift: _Shift) -> _Shift:
+        return lax.while_loop(
+            lambda shift: has_work(shift) & ~queue.is_free(shift.state).any(), one_round, shift
+        )
+
     # Refilling has a loop of its own, so that XLA can compile the inner one as a single kernel.
     def until_a_lane_is_free(shift: _Shift) -> _Shift:
-        return lax.while_loop(
-            lambda shift: has_work(shift) & ~queue.is_free(shift.state).any(),
-            one_round,
-            shift._replace(state=queue.refill(shift.state)),
-        )
+        return rounds(shift._replace(state=queue.refill(shift.state)))
 
     shift = _Shift(state, jnp.zeros(queue.lanes, bool), jnp.int32(0))
     return lax.while_loop(has_work, until_a_lane_is_free, shift)
@@ -211,4 +224,4 @@ def _put(tables: Any, place: Any, entries: Any) -> Any:
     def write(tables: Any) -> Any:
         return jax.tree.map(lambda table, new: table.at[place].set(new), tables, entries)
 
-    return only_if(jnp.array(True), write, tables)  # which also puts large writes in order
+    return tuned(write)(tables)  # which puts large writes in order

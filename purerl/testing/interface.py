@@ -93,7 +93,7 @@ def require_pure_step(trial: Trial) -> None:
     words, run, batched = _lane((trial.streams, before, trial.runs), seed)
 
     def step(driver: Driver, run: Progress) -> Progress:
-        return driver.close_episode(driver.step(run))
+        return driver.close_episode(driver.step(driver.ready(run)))
 
     driver = Watcher(to_jax(trial.agent), trial.world, words)
     require_pure(f"a step of {trial.name}", step, (driver, run), batched)

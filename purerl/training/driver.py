@@ -11,16 +11,25 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from purerl.agents import Agent, Context, Estimates, Transition
-from purerl.base import lanes, rows
+from purerl.base import kernels, lanes, rows
 from purerl.base.noise import Noise
 from purerl.base.pytree import Pytree
 from purerl.base.sums import Sum
+from purerl.base.tuning import tuned
 from purerl.training.simulators import Simulator, Slot
 
 BURST = 8
 """Steps between two looks at how many lanes are still busy."""
 
 LONGEST_ADVANCE = 2**14
+
+
+class Plan(NamedTuple):
+    """An action drawn ahead of its step. An episode's first is drawn when the episode begins."""
+
+    action: Array
+    probability: Array
+    is_made: Array
 
 
 class Progress(Pytree):
@@ -30,7 +39,7 @@ class Progress(Pytree):
         memory: the agent's own.
         visits: `[S, A]` counts, if the agent needs them.
         state: where the next step starts.
-        planned: the next action and its probability, if the agent looks ahead.
+        plan: the next action, if the agent looks ahead.
         episode: episodes finished.
         step: steps taken.
         time: steps taken in this episode.
@@ -42,7 +51,7 @@ class Progress(Pytree):
     memory: Any
     visits: Array | None
     state: Array
-    planned: tuple[Array, Array] | None
+    plan: Plan | None
     episode: Array
     step: Array
     time: Array
@@ -116,7 +125,7 @@ class Driver(Pytree):
             memory=self._agent(now).init(now),
             visits=visits,
             state=self.world.reset(now.noise),
-            planned=(zero, jnp.zeros(())) if self.agent.looks_ahead else None,
+            plan=Plan(zero, jnp.ones(()), jnp.array(False)) if self.agent.looks_ahead else None,
             episode=zero,
             step=zero,
             time=zero,
@@ -135,28 +144,43 @@ class Driver(Pytree):
             )
         return probabilities
 
-    def _choose(self, run: Progress, state: Array, now: Context, slot: Slot) -> tuple[Array, Array]:
+    def _choose(self, run: Progress, state: Array, now: Context, slot: Any) -> tuple[Array, Array]:
         probabilities = self.behaviour(run, state, now)
-        # Barriers stop XLA from computing a result again for each of its uses.
-        action = lax.optimization_barrier(rows.choose(probabilities, now.noise.uniform(slot)))
+        action = rows.choose(probabilities, now.noise.uniform(slot))
         return action, probabilities[action].astype(float)
 
-    def experience(self, run: Progress) -> tuple[Transition, tuple[Array, Array] | None]:
-        """Act once. Gives the transition, and the next action if it is drawn before the update."""
-        now, limit = self.context(run), self.world.time_limit
-        action, probability = self._choose(run, run.state, now, Slot.ACTION)
-        if run.planned is not None:
-            action = jnp.where(run.time == 0, action, run.planned[0])
-            probability = jnp.where(run.time == 0, probability, run.planned[1])
-        next_state, reward, terminated = self.world.step(now.noise, run.state, action)
+    def experience(self, run: Progress) -> tuple[Transition, Plan | None]:
+        """Act once. Gives the transition, and the next action if it is drawn before the update.
+
+        If the run's plan is not made, this makes it and the transition is void. So the policy is
+        worked out once a turn, and not a second time in case an episode begins.
+        """
+        now, plan = self.context(run), run.plan
+        if plan is None:
+            return self._take(run, *self._choose(run, run.state, now, Slot.ACTION)), None
+        any_legal = rows.argmax(now.legal(run.state))
+        t = self._take(run, jnp.where(plan.is_made, plan.action, any_legal), plan.probability)
+        action, probability = self._choose(
+            run,
+            jnp.where(plan.is_made, t.next_state, run.state),
+            now.replace(time=run.time + plan.is_made),
+            jnp.where(plan.is_made, Slot.NEXT_ACTION, Slot.ACTION),
+        )
+        return t._replace(next_action=action), Plan(action, probability, ~(plan.is_made & t.ended))
+
+    def _take(self, run: Progress, action: Array, probability: Array) -> Transition:
+        noise, limit = self.context(run).noise, self.world.time_limit
+        next_state, reward, terminated = self.world.step(noise, run.state, action)
         truncated = ~terminated & (limit is not None and run.time + 1 >= limit)
-        planned = None
-        if self.agent.looks_ahead:
-            planned = self._choose(
-                run, next_state, now.replace(time=run.time + 1), Slot.NEXT_ACTION
-            )
         step = run.state, action, reward, next_state, terminated, truncated
-        return Transition(*step, planned and planned[0], probability), planned
+        return Transition(*step, probability=probability)
+
+    def ready(self, run: Progress) -> Progress:
+        """The run with its plan made, if it has one, so that its next transition is real."""
+        if run.plan is None:
+            return run
+        plan = lanes.only_if(~run.plan.is_made, lambda _: self.experience(run)[1], run.plan)
+        return run.replace(plan=plan)
 
     def learn(self, run: Progress, t: Transition) -> Progress:
         """Update the agent on a transition, and move the clocks on."""
@@ -177,8 +201,12 @@ class Driver(Pytree):
         return run.replace(episode=run.episode + t.ended, time=jnp.where(t.ended, 0, run.time))
 
     def step(self, run: Progress) -> Progress:
-        t, planned = self.experience(run)
-        return self.learn(run, t).replace(planned=planned)
+        """One turn: a transition and its update, or the plan for an episode's first."""
+        t, plan = self.experience(run)
+        if run.plan is None:
+            return self.learn(run, t)
+        run = lanes.only_if(run.plan.is_made, lambda run: self.learn(run, t), run)
+        return run.replace(plan=plan)
 
     def close_episode(self, run: Progress) -> Progress:
         """Do the agent's end-of-episode work, if any is due."""
@@ -212,11 +240,12 @@ class Driver(Pytree):
             is_due = self.is_due(run, budget)
             return is_due if run.waiting is None else is_due & ~run.waiting
 
-        def step(_: Any, run: Progress) -> Progress:
-            return lanes.only_if(is_busy(run), self.step, run)
+        def step(loop: tuple[Array, Progress]) -> tuple[Array, Progress]:
+            turn, run = loop
+            return turn + 1, lanes.only_if(is_busy(run), self.step, run)
 
         def burst(loop: _Loop) -> _Loop:
-            run = lax.fori_loop(0, BURST, step, loop.run)
+            _, run = lax.while_loop(lambda loop: loop[0] < BURST, step, (zero, loop.run))
             busy = lanes.count(is_busy(run))
             return _Loop(run, busy, loop.idle + BURST * (at_first - busy), loop.steps + BURST)
 
@@ -232,8 +261,14 @@ class Driver(Pytree):
 
     def finish(self, run: Progress, budget: Budget) -> Progress:
         """Spend the whole budget."""
-        return lax.while_loop(
-            lambda run: lanes.count(self.is_due(run, budget)) > 0,
-            lambda run: self.advance(run, budget),
-            run,
-        )
+
+        @kernels.as_one
+        @tuned
+        def finish(run: Progress) -> Progress:
+            return lax.while_loop(
+                lambda run: lanes.count(self.is_due(run, budget)) > 0,
+                lambda run: self.advance(run, budget),
+                run,
+            )
+
+        return finish(run)

@@ -23,12 +23,15 @@ MAX_EPISODE_STEPS = 10_000_000
 MAX_STEPS = 2**31 - 1
 
 
-def compiled(function: F, *, many_lanes: bool = False) -> F:
+def compiled(function: F, *, in_a_worker: bool = False) -> F:
     """`jax.jit`, except that a call with no traced argument runs at once, even inside a trace."""
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-    if many_lanes and jax.__version_info__ < (0, 11):
-        # The first pass drops the driver's barriers, and the second fails on any that are kept.
-        options["xla_disable_hlo_passes"] = "cse_barrier_expander,small-while-loop-hoisting"
+    if in_a_worker:  # the other cores have workers of their own
+        skipped = ["cpu-parallel-task-assigner"]
+        if jax.__version_info__ < (0, 11):
+            # The first pass drops the driver's barriers, and the second fails on any that are kept.
+            skipped += ["cse_barrier_expander", "small-while-loop-hoisting"]
+        options["xla_disable_hlo_passes"] = ",".join(skipped)
     nested, outermost = jax.jit(function), jax.jit(function, compiler_options=options)
 
     @functools.wraps(function)

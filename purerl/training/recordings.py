@@ -66,8 +66,8 @@ def _record_page(key: Array, agent: Agent, world: Simulator, run: Progress) -> A
     driver = Driver(agent, world, stream(key))
 
     def step(run: Progress, _: None) -> tuple[Progress, Transition]:
-        t, planned = driver.experience(run)
-        return _learn_and_close(driver, run, t).replace(planned=planned), t
+        t, plan = driver.experience(driver.ready(run))
+        return _learn_and_close(driver, run, t).replace(plan=plan), t
 
     return lax.scan(step, run, length=_PAGE)
 

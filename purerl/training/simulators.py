@@ -60,14 +60,25 @@ def _bounds(probability: Array) -> Array:
 
 
 def _take(table: Array, index: Array) -> Array:
-    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return table[jnp.uint32(index)]  # an unsigned index has one bound to check
+
+
+def bounds_reached(bounds: Array, row: Array, u: Array) -> Array:
+    """How many of a row's rising bounds are at most `u`."""
+    if (width := bounds.shape[1]) < rows.SHORT:
+        return rows.total((_take(bounds, row) <= u).astype(jnp.int32))
+
+    def bound_at(k: Array) -> Array:
+        return jnp.where(k < width, _take(bounds.ravel(), row * width + k), 1)
+
+    return search(bound_at, u, jnp.int32(0), width.bit_length())
 
 
 class TableSimulator(Simulator):
     """Samples a model by inverting cumulative probabilities, at a cost logarithmic in `K`.
 
     Attributes:
-        bounds: flat `[S, A, K]` cumulative probabilities.
+        bounds: `[S · A, K − 1]` cumulative probabilities, without the last, which is 1; or `None`.
         arrivals: flat `[S, A, K]`, twice the next state, plus 1 if the episode terminates.
         rewards: flat `[S, A, K]`.
         reward_noise: `[S, A]` or `None`.
@@ -76,7 +87,7 @@ class TableSimulator(Simulator):
         start_halvings: how many halvings finish that search.
     """
 
-    bounds: Array
+    bounds: Array | None
     arrivals: Array
     rewards: Array
     reward_noise: Array | None
@@ -93,25 +104,21 @@ class TableSimulator(Simulator):
         )
 
     def step(self, noise: Noise, state: Array, action: Array) -> Outcome:
-        width = self.bounds.size // (self.num_states * self.num_actions)
-        first = (state * self.num_actions + action) * width
-        drawn = search(
-            lambda i: _take(self.bounds, jnp.minimum(i, first + (width - 1))),
-            noise.uniform(Slot.OUTCOME),
-            first,
-            (width - 1).bit_length(),
-        )
-        drawn = jax.lax.optimization_barrier(drawn)
+        drawn = pair = state * self.num_actions + action
+        if self.bounds is not None:
+            u = noise.uniform(Slot.OUTCOME)
+            drawn = pair * (self.bounds.shape[1] + 1) + bounds_reached(self.bounds, pair, u)
         arrival, reward = _take(self.arrivals, drawn), _take(self.rewards, drawn)
         if self.reward_noise is not None:
             reward += self.reward_noise[state, action] * noise.normal(Slot.REWARD)
-        return Outcome(arrival >> 1, reward, arrival & 1 == 1)
+        # A logical shift tells XLA that the state is not negative.
+        return Outcome(jax.lax.shift_right_logical(arrival, jnp.int32(1)), reward, arrival & 1 == 1)
 
 
 @jax.jit
 def _tabulate(mdp: MDP) -> TableSimulator:
     assert mdp.start is not None
-    start_bounds = _bounds(mdp.start)
+    bounds, start_bounds = _bounds(mdp.probability).reshape(mdp.legal.size, -1), _bounds(mdp.start)
     cells = 2 ** (mdp.num_states - 1).bit_length()
     guide = jnp.searchsorted(start_bounds, jnp.arange(cells, dtype=jnp.float32) / cells, "right")
     return TableSimulator(
@@ -119,7 +126,7 @@ def _tabulate(mdp: MDP) -> TableSimulator:
         mdp.num_actions,
         mdp.time_limit,
         mdp.legal,
-        bounds=_bounds(mdp.probability).ravel(),
+        bounds=bounds[:, :-1] if bounds.shape[1] > 1 else None,
         arrivals=(2 * mdp.next_state + mdp.terminated).ravel(),
         rewards=mdp.reward.ravel(),
         reward_noise=mdp.reward_noise,

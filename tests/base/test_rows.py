@@ -20,7 +20,15 @@ def test_row_operations_equal_numpys(length, data):
     x = data.draw(arrays(np.float32, (2, length), elements=st.integers(-3, 3)))
     np.testing.assert_array_equal(rows.total(jnp.asarray(x)), x.sum(-1))
     np.testing.assert_array_equal(rows.maximum(jnp.asarray(x)), x.max(-1))
+    np.testing.assert_array_equal(rows.largest(jnp.asarray(x)), x.max(-1))
     np.testing.assert_array_equal(rows.argmax(jnp.asarray(x)), x.argmax(-1))
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_a_nan_anywhere_is_the_maximum_and_leaves_argmax_in_range(length):
+    x = jnp.where(np.eye(length, dtype=bool), jnp.nan, jnp.arange(length, dtype=float))
+    assert np.isnan(rows.maximum(x)).all()
+    assert (rows.argmax(x) < length).all()
 
 
 @pytest.mark.parametrize("length", [1, 3, 65])

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 RING = "[(s, a, (s + a) % n, 1, s == 0) for s in range(n) for a in (0, 1)]"
 GRID = "rows = ['S' + '.' * 99] + ['.' * 100] * (n // 100 - 2) + ['.' * 99 + 'G']"
@@ -23,6 +24,13 @@ CALLS = [
         "rl.train(key, rl.QLearning(), lake, episodes=n).steps.item()",
     ),
     ("`study`, FrozenLake, 1,000 episodes", "seeds", [1000, 10_000, 100_000], "", STUDY),
+    (
+        "the Numba loop, the same",
+        "seeds",
+        [1000, 10_000],
+        "from tests.benchmarks.numba_td import q_learning",
+        "q_learning(lake, seeds=n, episodes=1000, every=100)",
+    ),
     ("`gridworld`", "states", [10**5, 10**6], GRID, "rl.envs.gridworld(rows)"),
     ("`from_transitions`", "states", [10**5, 10**6], f"rows = {RING}", "rl.from_transitions(rows)"),
     (
@@ -48,6 +56,14 @@ CALLS = [
         "rl.envs.inventory(n, 20, 20)",
     ),
     ("`solve`, slippery grid", "states", [10**4, 10**5], SLIPPERY, "rl.solve(mdp, gamma=0.99)"),
+    (
+        "QuantEcon, the same",
+        "states",
+        [10**4, 10**5],
+        f"{SLIPPERY}; from tests.benchmarks.planning import quantecon_model; "
+        "model = quantecon_model(mdp, 0.99)",
+        "model.solve('mpi', epsilon=2e-9, max_iter=10**6)",
+    ),
     (
         "`evaluate`, the same",
         "states",
@@ -102,6 +118,7 @@ COMMANDS = {
 def process(arguments, folder):
     """The output, wall seconds and peak MiB of a new process, with its caches in a folder."""
     started, env = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": folder}
+    env |= {"NUMBA_CACHE_DIR": folder, "PYTHONPATH": str(Path(__file__).parents[2])}
     with subprocess.Popen(
         [sys.executable, *arguments], cwd=folder, env=env, stdout=subprocess.PIPE
     ) as child:

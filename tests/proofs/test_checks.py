@@ -56,7 +56,7 @@ def test_a_wrong_rule_in_the_interpreter_is_caught_by_jax(monkeypatch):
 
 def test_a_bug_reaches_every_caller_and_is_then_undone():
     q, legal = jnp.array([1.0, 2.0]), jnp.array([True, True])
-    with Bug(rows.maximum, "jnp.maximum", "jnp.minimum").planted():
+    with Bug(rows.largest, "a > b", "a < b").planted():
         assert policies.greedy(q, legal).tolist() == [0.5, 0.5]
     assert policies.greedy(q, legal).tolist() == [0, 1]
 

@@ -33,7 +33,7 @@ def integers(a, b, i, j, p):
     return [
         i // 2, i % 3, lax.div(i, 2), lax.rem(i, 3), jnp.sign(i), i >> 1, i & 1, i | j, i ^ j, ~i,
         i * 2**30, i.astype(jnp.uint8), p & q, p | q, p ^ q, ~p, jnp.maximum(p, q), p > q,
-        lax.select_n(j % 3, a[0, 0], b[0, 0], a[1, 1]),
+        lax.select_n(j % 3, a[0, 0], b[0, 0], a[1, 1]), lax.shift_right_logical(i % 4, 1),
         jnp.searchsorted(a[0] ** 2 + 2 * jnp.arange(3), 2.0),
         jnp.searchsorted(jnp.arange(3.0), b[0], "right"), lanes.count(p[0, 0]),
     ]  # fmt: skip

@@ -71,6 +71,17 @@ def test_a_seeds_run_depends_on_the_key_and_its_number_alone(data, name, monkeyp
     assert not rl.study(jax.random.key(1), agent, LAKE, seeds=50, **SHORT).steps.equals(want.steps)
 
 
+def test_runs_that_rewrite_a_large_table_go_one_at_a_time_and_are_those_of_train():
+    agent, taxi = rl.agents.SarsaLambda(explore=rl.EpsilonGreedy(1.0)), rl.envs.taxi()
+    few, more = (
+        rl.study(KEY, agent, taxi, episodes=6, every=2, seeds=seeds, keep="q", workers=workers)
+        for seeds, workers in [(3, 1), (11, 2)]
+    )
+    xr.testing.assert_equal(few, more.isel(seed=slice(3)))
+    run = rl.train(jax.random.fold_in(KEY, 10), agent, taxi, episodes=6)
+    np.testing.assert_allclose(more.q.sel(seed=10, episode=6), run.q, rtol=1e-5, atol=1e-5)
+
+
 def test_runs_longer_than_one_compiled_call_are_whole():
     steps = 2 * queue.STEPS_PER_CALL + 5
     coin = rl.from_transitions([(0, 0, 0, 1, 0.1)], start=0, time_limit=7)
