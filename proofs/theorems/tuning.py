@@ -19,7 +19,7 @@ def a_flat_read_is_a_read(x: Statement, S: int = 3, A: int = 2) -> None:
 
 @theorem(
     Bug(cells.write, "(i < size)", "(i <= size)"),
-    Bug(cells.write, "else rows[0]", "else rows[-1]"),
+    Bug(cells.write, "row * size + i", "row + i"),
 )
 def a_flat_write_is_a_write(x: Statement, S: int = 2, A: int = 2) -> None:
     """In each lane, `cells.write` changes one cell as asked, and none for a bad index."""
@@ -48,7 +48,7 @@ def a_tuned_loop_is_the_loop(x: Statement, S: int = 3, T: int = 2) -> None:
         return i + 1, 2 * q.at[s, i].add(q[i, s]).at[i].set(q[s]) - 1
 
     def run(q: Array) -> Array:
-        return lax.while_loop(lambda loop: loop[0] < T, turn, (0, q))[1]
+        return lax.while_loop(lambda loop: loop[0] < T, turn, (jnp.int32(0), q))[1]
 
     q, s = x.real("q", S, S), x.index("s", below=S)
     x.equal("table", tuning.tuned(run)(q), run(q))

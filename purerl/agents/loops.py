@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from purerl.base.lanes import repeat_while
@@ -17,7 +16,9 @@ def fold(step: Callable[[Array, Any], Array], carry: Array, items: range) -> Arr
     if len(items) <= SHORT:  # written out, the steps fuse
         return functools.reduce(step, items, carry)
     if not jnp.ndim(carry):
-        return lax.scan(lambda carry, item: (step(carry, item), None), carry, np.int32(items))[0]
+        return lax.scan(
+            lambda carry, item: (step(carry, item), None), carry, jnp.array(items, jnp.int32)
+        )[0]
 
     def turn(loop: tuple[Array, Array]) -> tuple[Array, Array]:
         item, carry = loop

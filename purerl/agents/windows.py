@@ -94,7 +94,7 @@ class NStep(Agent):
         def step(place: ArrayLike) -> Step:
             return jax.tree.map(lambda column: column[place], window)
 
-        def go_back(return_: Array, place: ArrayLike) -> Array:
+        def go_back(return_: Array, place: Any) -> Array:
             u, w = self.onward(table, step(place + 1), now)
             earlier = step(place).reward + self.gamma * (u + w * return_)
             return jnp.where(place >= first, earlier, return_)

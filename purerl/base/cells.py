@@ -14,7 +14,7 @@ from jax import Array, lax
 
 def read(table: Array, index: Sequence[Array]) -> Array:
     """`table[*index]`, with each index clipped to its axis."""
-    row = 0
+    row: Any = 0
     for i, size in zip(map(_wide, index), table.shape, strict=False):
         row = row * size + jnp.clip(i, 0, size - 1).astype(jnp.uint32)
     rows = table.reshape(-1, *table.shape[len(index) :])
@@ -24,15 +24,13 @@ def read(table: Array, index: Sequence[Array]) -> Array:
 
 
 def write(how: str, table: Array, index: Sequence[Array], new: Array) -> Array:
-    """`table.at[*index].set(new)`, or `add` and so on. An index out of bounds drops the write."""
-    row, is_inside = 0, True
+    """`table.at[*index].set(new)`, or `add`, `max` or `min`; dropped if out of bounds."""
+    row: Any = 0
+    is_inside: Any = True
     for i, size in zip(map(_wide, index), table.shape, strict=False):
         row, is_inside = row * size + i, is_inside & (i >= 0) & (i < size)
     rows = table.reshape(-1, *table.shape[len(index) :])
-    # Leaving the first row as it is costs less than a branch that is hard to predict.
-    idle = jnp.array(-0.0).astype(table.dtype) if how == "add" else rows[0]
-    row, new = jnp.where(is_inside, row, 0), jnp.where(is_inside, new, idle)
-    return _writer(how)(rows, row, new).reshape(table.shape)
+    return _writer(how)(rows, row, new, is_inside).reshape(table.shape)
 
 
 def _wide(index: Array) -> Array:
@@ -41,20 +39,22 @@ def _wide(index: Array) -> Array:
 
 @functools.cache
 def _writer(how: str) -> Any:
-    def write_rows(rows: Array, row: Array, new: Array) -> Array:
-        return getattr(rows.at[row], how)(
-            new, mode="promise_in_bounds", wrap_negative_indices=False
-        )
+    def write_rows(rows: Array, row: Array, new: Array, is_due: Array) -> Array:
+        place = rows.at[jnp.where(is_due, row, len(rows))]
+        return getattr(place, how)(new, mode="drop", wrap_negative_indices=False)
 
     writer = jax.custom_batching.custom_vmap(write_rows)
 
     @writer.def_vmap
     def as_one_table(lanes: int, batched: list[bool], *arguments: Array) -> tuple[Array, bool]:
         pairs = zip(arguments, batched, strict=True)
-        rows, row, new = (x if each else lax.broadcast(x, [lanes]) for x, each in pairs)
-        if lanes * rows.shape[1] >= 2**31:
-            return jax.vmap(write_rows)(rows, row, new), True
-        first = rows.shape[1] * lax.broadcasted_iota(row.dtype, row.shape, 0)
-        return writer(rows.reshape(-1, *rows.shape[2:]), first + row, new).reshape(rows.shape), True
+        rows, row, new, is_due = (x if each else lax.broadcast(x, [lanes]) for x, each in pairs)
+        if row.ndim > 1 or lanes * rows.shape[1] >= 2**31:
+            return jax.vmap(write_rows)(rows, row, new, is_due), True
+        # A lane with no write leaves its first row as it is, which costs less than a branch.
+        idle = jnp.array(-0.0).astype(new.dtype) if how == "add" else rows[:, 0]
+        new = jax.vmap(jnp.where)(is_due, new, jnp.broadcast_to(idle, new.shape))
+        row = rows.shape[1] * jnp.arange(lanes, dtype=row.dtype) + jnp.where(is_due, row, 0)
+        return writer(rows.reshape(-1, *rows.shape[2:]), row, new, True).reshape(rows.shape), True
 
     return writer

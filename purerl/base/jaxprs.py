@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from jax.extend import core
 
 Rule = Callable[..., Sequence[Any]]
@@ -16,7 +17,7 @@ def as_written(equation: Any, *arguments: Any, **changed: Any) -> list[Any]:
     return results if primitive.multiple_results else [results]
 
 
-def needed(jaxpr: Any, wanted: Iterable[Any]) -> list[Any]:
+def _needed(jaxpr: Any, wanted: Iterable[Any]) -> list[Any]:
     """The equations that have an effect, or that the wanted variables depend on."""
     equations, used = [], set(map(id, wanted))
     for equation in reversed(jaxpr.eqns):
@@ -36,20 +37,31 @@ def equations_within(jaxpr: Any) -> Iterator[Any]:
 
 
 def evaluate(traced: Any, inputs: Sequence[Any], wanted: Sequence[Any], rule: Rule) -> list[Any]:
-    """The values of some of a jaxpr's variables, with each equation run by a rule, and once."""
-    jaxpr, known = traced.jaxpr, {}
+    """The values of some of a jaxpr's variables, with each needed equation run by a rule."""
+    jaxpr = traced.jaxpr
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*traced.consts, *inputs], strict=True))
 
     def read(variable: Any) -> Any:
         return variable.val if isinstance(variable, core.Literal) else values[variable]
 
-    def name(variable: Any) -> Any:
-        is_literal = isinstance(variable, core.Literal)
-        return (repr(variable.val), variable.aval) if is_literal else id(values[variable])
-
-    for equation in needed(jaxpr, wanted):
-        key = equation.primitive, *equation.params.items(), *map(name, equation.invars)
-        if equation.effects or key not in known:
-            known[key] = rule(equation, *map(read, equation.invars))
-        values.update(zip(equation.outvars, known[key], strict=True))
+    for equation in _needed(jaxpr, wanted):
+        results = rule(equation, *map(read, equation.invars))
+        values.update(zip(equation.outvars, results, strict=True))
     return list(map(read, wanted))
+
+
+def once(rule: Rule) -> Rule:
+    """The rule, run only once for equations that are the same and have no effect."""
+    known: dict[Any, Any] = {}
+
+    def name(variable: Any, value: Any) -> Any:
+        is_number = isinstance(variable, core.Literal) and not np.ndim(value)
+        return (repr(value), variable.aval) if is_number else id(value)
+
+    def remembered(equation: Any, *x: Any) -> Sequence[Any]:
+        key = equation.primitive, *equation.params.items(), *map(name, equation.invars, x)
+        if equation.effects or key not in known:
+            known[key] = rule(equation, *x), x  # keeping the arguments keeps their ids taken
+        return known[key][0]
+
+    return remembered

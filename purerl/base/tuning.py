@@ -10,15 +10,14 @@ from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from purerl.base import cells, kernels
-from purerl.base.jaxprs import as_written, evaluate
-from purerl.base.rows import SHORT
+from purerl.base import cells, kernels, rows
+from purerl.base.jaxprs import as_written, evaluate, once
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_WORTH_ORDERING = 64
 _WRITES = {"scatter": "set", "scatter-add": "add", "scatter-max": "max", "scatter-min": "min"}
 _COSTLY = {"exp", "log", "log1p", "sqrt"}
 _ELEMENTWISE = {
@@ -42,18 +41,20 @@ def _run(traced: Any, *inputs: Any) -> list[Any]:
     """Run a jaxpr with its work on large tables in order, and each equation rewritten."""
     chain, outputs = kernels.Chain(), traced.jaxpr.outvars
 
+    @once  # XLA could not merge two equal reads once one waits for the other
     def in_order(equation: Any, *x: Any) -> Sequence[Any]:
         name, shape = equation.primitive.name, _shape(equation)
         if name == "jit" and any(map(_is_table, [shape, *map(jnp.shape, x)])):
             inner = equation.params["jaxpr"]
             return evaluate(inner, x, inner.jaxpr.outvars, in_order)
-        if name.startswith(("gather", "dynamic_slice", "scatter")) and x[0].size > _WORTH_ORDERING:
+        is_access = name.startswith(("gather", "dynamic_slice", "scatter")) and math.prod(shape)
+        if is_access and _is_worth_ordering(x[0]):
             # XLA would hand independent accesses to large tables to separate threads.
             [result] = _rewritten(equation, x[0], chain.after(x[1], x[0]), *x[2:])
             chain.add(result, x[0])
             return [result]
         is_output = name == "select_n" and any(equation.outvars[0] is v for v in outputs)
-        if is_output and math.prod(shape) > _WORTH_ORDERING:
+        if is_output and _is_worth_ordering(x[1]):
             # It would also copy a table, rather than wait until it may be overwritten.
             [result] = _rewritten(equation, lax.optimization_barrier(chain.after(x[0])), *x[1:])
             chain.add(result := lax.optimization_barrier(_flat(result)))
@@ -75,7 +76,10 @@ def _rewritten(equation: Any, *x: Any) -> Sequence[Any]:
     if name in _WRITES and _writes_one_cell(*x, **params):
         return [cells.write(_WRITES[name], x[0], jnp.unstack(x[1]), x[2])]
     # XLA vectorises along the last axis, which is short. Without it, that is lanes or all entries.
-    if name in _COSTLY and len(shape) == 1 and 0 < shape[0] <= SHORT:
+    is_row = bool(x) and jnp.ndim(x[0]) == 1 and 0 < jnp.size(x[0]) <= rows.SHORT
+    if name == "reduce_max" and is_row and not shape:
+        return [rows.maximum(x[0])]
+    if name in _COSTLY and is_row:
         return [jnp.stack([as_written(equation, entry)[0] for entry in jnp.unstack(x[0])])]
     if name in _ELEMENTWISE and _is_table(shape) and set(map(jnp.shape, x)) <= {(), shape}:
         return [as_written(equation, *map(_flat, x))[0].reshape(shape)]
@@ -103,7 +107,11 @@ def _shape(equation: Any) -> tuple[int, ...]:
 
 
 def _is_table(shape: tuple[int, ...]) -> bool:
-    return len(shape) > 1 and math.prod(shape) > SHORT
+    return len(shape) > 1 and math.prod(shape) > rows.SHORT
+
+
+def _is_worth_ordering(table: Any) -> bool:
+    return jnp.size(table) > 64 and isinstance(table.dtype, np.dtype)  # so not of keys
 
 
 def _flat(x: Any) -> Any:
@@ -113,7 +121,7 @@ def _flat(x: Any) -> Any:
 def _indexed_axes(table: Array, sizes: tuple[int, ...]) -> int:
     """How many leading axes a slice picks one index of, if it takes the others whole; or 0."""
     fits = (n for n in range(table.ndim, 0, -1) if sizes == (1,) * n + table.shape[n:])
-    return next(fits, 0) if table.size > SHORT else 0
+    return next(fits, 0) if table.size > rows.SHORT else 0
 
 
 def _writes_one_cell(

@@ -105,7 +105,7 @@ def _start_values(mdp: MDP, policies: np.ndarray, gamma: Table, horizon: int | N
     walks = outcomes == 1 and policies.ndim == 2
     walks &= horizon is None or len(starts) * horizon <= states * horizon.bit_length()
     size = int(np.clip(_BLOCK // np.prod(policies.shape[1:]), 1, 4096))
-    size = 1 << size.bit_length() - 1
+    size = 2 ** (size.bit_length() - 1)  # so that policies abreast fill a chunk exactly
     chunk, values = np.zeros((size, *policies.shape[1:]), policies.dtype), np.empty(len(policies))
     with planning(mdp) as problem:
         fixed = problem.model, *to_jax((starts, np.asarray(mdp.start)[starts], gamma))
@@ -146,7 +146,8 @@ def _score(
 
     def score_abreast(i: Array, values: Array) -> Array:
         some = i * _ABREAST + jnp.arange(_ABREAST)
-        followed = jax.vmap(follow, (None, 0), Dynamics(1, 1, None, 1))(model, policies[some])
+        abreast = Dynamics(1, 1, None, 1)  # type: ignore[arg-type]
+        followed = jax.vmap(follow, (None, 0), abreast)(model, policies[some])
         found = chains.values(followed, gamma, horizon, ends)[starts]
         return values.at[some].set(rows.total(chances * found.T))
 

@@ -17,7 +17,7 @@ from purerl.base.precision import to_jax
 from purerl.mdp import MDP
 from purerl.studies.chunks import Chunk, Protocol, is_stack, model_at
 from purerl.studies.design import Design
-from purerl.studies.queue import Queue
+from purerl.studies.queue import Lane, Queue
 from purerl.studies.yardstick import Yardstick
 
 CHUNK_BYTES = 2**26
@@ -112,24 +112,25 @@ def _sized(sample: Chunk) -> Group:
     lane, record = jax.eval_shape(Queue.one_of_each, queue)
     stops = max(sample.stops, min(128, 2**13 // _bytes(record)))  # padding, where it is cheap
     per_job = _bytes(lane.driver) + _bytes(record) * stops
-    lanes, slots = _best_size(queue)
+    lanes, slots = _best_size(queue, lane)
     # One lane rounds differently from a batch, so the checkpoints must not bring it down to one.
     slots = int(np.clip(CHUNK_BYTES // per_job, 2, slots))
     lanes = int(np.clip(CHUNK_BYTES // _bytes(lane), 1, min(lanes, slots)))
     return Group(dataclasses.replace(sample, slots=slots, stops=stops, lanes=lanes), record)
 
 
-def _best_size(queue: Queue) -> tuple[int, int]:
+def _best_size(queue: Queue, lane: Lane) -> tuple[int, int]:
     """The lanes, and the runs in a chunk, that are fastest where memory allows."""
     if jax.default_backend() != "cpu":
         return 2**14, 2**14
     if not kernels.are_possible():  # each operation is dispatched alone, so share that cost
         return 256, 1024
     # A step chooses between the old and the new of every array that it rewrites whole.
-    step = equations_within(jax.jit(Queue.first_step).trace(queue).jaxpr)
+    step = equations_within(jax.jit(Queue.one_step).trace(queue, lane).jaxpr)
     rewritten = max(e.outvars[0].aval.size for e in step if e.primitive.name == "select_n")
     fits = 2 ** (CACHED_ENTRIES // rewritten).bit_length() // 2
-    return min(fits, 32) if fits >= FEW_LANES else 1, 512
+    lanes = min(fits, 32) if fits >= FEW_LANES else 1  # too few would not fill a vector
+    return lanes, 512
 
 
 def _bytes(shapes: Any) -> int:

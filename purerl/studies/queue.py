@@ -96,9 +96,8 @@ class Queue(Pytree):
         lane = self._start(jnp.int32(0))
         return lane, self._record(lane)
 
-    def first_step(self) -> Progress:
-        """A lane's first step, to learn what it costs."""
-        lane = self._start(jnp.int32(0))
+    def one_step(self, lane: Lane) -> Progress:
+        """A step as `advance` takes it, to learn what it costs."""
         return only_if(jnp.array(True), self._whole(lane.driver).step, lane.run)
 
     def _record(self, lane: Lane) -> Any:

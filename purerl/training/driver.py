@@ -179,8 +179,9 @@ class Driver(Pytree):
         """The run with its plan made, if it has one, so that its next transition is real."""
         if run.plan is None:
             return run
-        plan = lanes.only_if(~run.plan.is_made, lambda _: self.experience(run)[1], run.plan)
-        return run.replace(plan=plan)
+        return lanes.only_if(
+            ~run.plan.is_made, lambda run: run.replace(plan=self.experience(run)[1]), run
+        )
 
     def learn(self, run: Progress, t: Transition) -> Progress:
         """Update the agent on a transition, and move the clocks on."""

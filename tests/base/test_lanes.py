@@ -25,6 +25,9 @@ CHANGES = {
     "whole table": lambda a, b, i: (a * 2, b.at[:].set(i)),
     "scale then write": lambda a, b, i: ((a * 2).at[i].set(1), b),
     "write then scale": lambda a, b, i: (a.at[i].set(1) * 2, b.at[0].add(a.at[1].set(3)[i])),
+    "the same writes twice": lambda a, b, i: (
+        lambda first, again: ((side := again.at[0].add(1), first.at[0].add(1))[1], b + side)
+    )(a.at[1].add(1), a.at[1].add(1)),
     "swap": lambda a, b, i: (b.at[i].set(1), a),
     "loop": lambda a, b, i: (fill_up_to(a, i), fill_up_to(b.at[0].set(5), 2)),
     "plain loop": lambda a, b, i: (jax.lax.fori_loop(0, i, lambda j, a: a.at[j].set(1), a), b),

@@ -26,6 +26,7 @@ FUNCTIONS = {
         lax.dynamic_slice(q, (i.astype(jnp.int8), j.astype(jnp.int8)), (1, 1)),
         q.at[jnp.uint8(200), abs(j).astype(jnp.uint8)].add(1),
     ),
+    "nothing": lambda q, i, j: (q[jnp.full(0, i)], lax.dynamic_slice(q, (i, j), (0, 1))),
     "a window": lambda q, i, j: lax.dynamic_slice(q, (i, j), (1, 2)),
     "writes": lambda q, i, j: q.at[i, j].add(3).at[j].set(q[i]).at[i].max(2).at[j, i].min(1),
     "other writes": lambda q, i, j: (
@@ -35,10 +36,18 @@ FUNCTIONS = {
     "other dtypes": lambda q, i, j: (
         (q > 2).at[i, j].set(True),
         q.astype(jnp.uint8).at[i, j].add(1),
-        jax.random.key_data(jax.random.split(jax.random.key(0), 100).at[i].set(jax.random.key(1))),
+        jax.random.key_data(jax.random.split(jax.random.key(0), 9000).at[i].set(jax.random.key(1))),
     ),
     "passes": lambda q, i, j: (jnp.where(i > j, abs(q - 2), q * q[i]), jnp.sqrt(q[i] * q[i])),
+    "short rows": lambda q, i, j: (q[i].max(), (q[i] / (q[j] - q[i])).max(), (q[i] > 3).max()),
     "equal literals": lambda q, i, j: (1 / (q[i] * 0.0), 1 / (q[i] * -0.0), i + 1, i + 1.0),
+    "constants": lambda q, i, j: (
+        q + TABLES[0, 1],
+        jnp.asarray(TABLES[0, 2])[i, j],
+        lax.dynamic_slice(TABLES[1, 0], (i, 0), (1, COLUMNS)),
+        lax.while_loop(lambda x: x[0, 0] < 9, lambda x: x + q.astype(x.dtype), TABLES[1, 1]),
+        jnp.full((3, 4), 1.0).at[i, j].add(1),
+    ),
     "a loop": lambda q, i, j: count_up(q, i),
     "loops of their own": lambda q, i, j: jax.vmap(count_up, (None, 0))(q, jnp.array([i, j])),
     "a scan": lambda q, i, j: lax.scan(
@@ -74,10 +83,11 @@ def test_results_are_the_same_with_64_bits():
 
 
 def test_a_dropped_write_leaves_every_bit_as_it_was():
+    write = tuned(lambda q, i: q.at[i, 0].add(np.nan).at[i].set(1))
     table = np.float32([[-0.0, np.nan, np.inf, 0.0]] * 3)
     for first in table.T[:, :, None] * np.ones((1, 1, 4), np.float32):
-        got = jax.jit(tuned(lambda q, i: q.at[i, 0].add(np.nan).at[i].set(1)))(first, 3)
-        assert np.asarray(got).tobytes() == first.tobytes()
+        got = jax.jit(jax.vmap(write, (None, 0)))(first, np.array([3, -9]))
+        assert np.asarray(got).tobytes() == 2 * first.tobytes()
 
 
 def test_effects_are_neither_dropped_nor_merged():

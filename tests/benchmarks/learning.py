@@ -51,7 +51,7 @@ UNTUNED = {
 }
 
 
-def per_step(work, clock=time.process_time, repeats=2):
+def per_step(work, clock=time.process_time, repeats=3):
     """The least time for each step. `work()` gives its steps, and its first call is a warm-up."""
     work()
     times = []
