@@ -18,16 +18,23 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def to_jax(tree: T) -> T:
-    """Every leaf as a JAX array of the precision in force, with no weak types."""
+def to_arrays(tree: T) -> T:
+    """Every leaf as an array with no weak type. `jit` moves those on the host faster than Python."""
 
-    def convert(leaf: Any) -> jax.Array:
+    def convert(leaf: Any) -> Table:
         if isinstance(leaf, jax.Array):
             return leaf.astype(leaf.dtype) if getattr(leaf, "weak_type", False) else leaf
         # JAX remembers a float32 copy of an array that a jit closed over; a view is a new array.
-        return jax.device_put(np.asarray(leaf).view())
+        return np.asarray(leaf).view()
 
     return jax.tree.map(convert, tree)
+
+
+def to_jax(tree: T) -> T:
+    """Every leaf as a JAX array of the precision in force, with no weak types."""
+    return jax.tree.map(
+        lambda leaf: leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf), to_arrays(tree)
+    )
 
 
 def to_numpy(tree: T) -> T:
