@@ -19,7 +19,7 @@ def is_traced(*trees: Any) -> bool:
 
 
 def to_arrays(tree: T) -> T:
-    """Every leaf as an array with no weak type. `jit` moves those on the host faster than Python."""
+    """Every leaf as an array with no weak type, and left where it is for `jit` to move."""
 
     def convert(leaf: Any) -> Table:
         if isinstance(leaf, jax.Array):

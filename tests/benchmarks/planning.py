@@ -42,10 +42,10 @@ PROBLEMS = {
 }
 
 
-def fastest(call, setup=lambda: None, budget=0.3):
+def fastest(call, setup=lambda: None, budget=1.0):
     """The least time of several calls, and the result."""
     times, began = [], time.perf_counter()
-    while not times or (len(times) < 20 and time.perf_counter() - began < budget):
+    while not times or (len(times) < 100 and time.perf_counter() - began < budget):
         setup()
         start = time.perf_counter()
         result = call()
