@@ -1,7 +1,7 @@
 """The boundary between NumPy on the host and JAX in the precision in force."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -18,23 +18,23 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def to_arrays(tree: T) -> T:
-    """Every leaf as an array with no weak type, and left where it is for `jit` to move."""
-
-    def convert(leaf: Any) -> Table:
-        if isinstance(leaf, jax.Array):
-            return leaf.astype(leaf.dtype) if getattr(leaf, "weak_type", False) else leaf
-        # JAX remembers a float32 copy of an array that a jit closed over; a view is a new array.
-        return np.asarray(leaf).view()
-
-    return jax.tree.map(convert, tree)
-
-
 def to_jax(tree: T) -> T:
     """Every leaf as a JAX array of the precision in force, with no weak types."""
-    return jax.tree.map(
-        lambda leaf: leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf), to_arrays(tree)
-    )
+    return jax.tree.map(lambda leaf: _as_array(leaf, jax.device_put), tree)
+
+
+def for_jit(tree: T) -> T:
+    """`to_jax`, for the arguments of a `jit`, which moves arrays from the host much faster."""
+    if jax.config.jax_disable_jit:
+        return to_jax(tree)
+    return jax.tree.map(lambda leaf: _as_array(leaf, np.asarray), tree)
+
+
+def _as_array(leaf: Any, from_host: Callable[[np.ndarray], Table]) -> Table:
+    if isinstance(leaf, jax.Array):
+        return leaf.astype(leaf.dtype) if getattr(leaf, "weak_type", False) else leaf
+    # JAX remembers a float32 copy of an array that a jit closed over; a view is a new array.
+    return from_host(np.asarray(leaf).view())
 
 
 def to_numpy(tree: T) -> T:

@@ -11,7 +11,7 @@ from jax import Array
 
 from purerl.agents import Agent
 from purerl.base.checks import require_count
-from purerl.base.precision import is_traced, to_arrays, to_jax
+from purerl.base.precision import for_jit, is_traced, to_jax
 from purerl.mdp import MDP
 from purerl.training.driver import Budget
 from purerl.training.environments import Environment
@@ -39,7 +39,7 @@ def compiled(function: F, *, in_a_worker: bool = False) -> F:
         if is_traced(arguments):
             return nested(*to_jax(arguments))
         with jax.core.eval_context():
-            return outermost(*to_arrays(arguments))
+            return outermost(*for_jit(arguments))
 
     return cast(F, call)
 

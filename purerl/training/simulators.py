@@ -11,7 +11,7 @@ from jax import Array
 
 from purerl.base import rows
 from purerl.base.noise import Noise
-from purerl.base.precision import is_traced, to_arrays, to_jax
+from purerl.base.precision import for_jit, is_traced, to_jax
 from purerl.base.pytree import Pytree, static
 from purerl.mdp import MDP, Outcome
 from purerl.training.environments import Environment, OwnEnvironment, pinned
@@ -146,7 +146,7 @@ def _from_model(mdp: MDP) -> Simulator:
     # A model known now lets the step skip a mask that allows everything and most of the search
     # for a start. The draws are the same.
     with jax.core.eval_context():
-        tables = _tabulate(to_arrays(mdp))
+        tables = _tabulate(for_jit(mdp))
     guide = np.asarray(tables.start_guide)
     last = np.searchsorted(np.asarray(tables.start_bounds), 1)
     return tables.replace(

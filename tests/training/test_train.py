@@ -271,3 +271,11 @@ purerl.study
 assert all(jax.config.values[name] == value for name, value in before.items())
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_run_can_be_stepped_through_with_jit_turned_off():
+    agent = rl.Sarsa(explore=rl.EpsilonGreedy(1.0), initial=1.0)
+    want = rl.train(KEY, agent, LAKE, steps=3)
+    with jax.disable_jit():
+        got = rl.train(KEY, agent, LAKE, steps=3)
+    np.testing.assert_allclose(got.q, want.q, rtol=1e-6)
