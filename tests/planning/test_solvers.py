@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import purerl as rl
+from purerl.planning.methods import policy_values
+from purerl.planning.problem import planning
 from tests.planning import oracle
 from tests.planning.oracle import LOOP, SOLVERS, TWO, assert_close, model
 
@@ -175,3 +177,12 @@ def test_a_long_ring_is_solved_and_evaluated_sparsely():
     best = rl.solve(ring, gamma=0.9)
     assert abs(best.values - exact).max() <= best.error_bound <= 1e-9
     assert_close(rl.evaluate(ring, np.zeros(size, int), gamma=0.9), exact)
+
+
+def test_refining_a_policys_values_stops_even_if_they_never_look_exact():
+    mdp = oracle.random_model(0, ending=0.1)
+    policy = mdp.legal.argmax(-1)
+    with planning(mdp) as problem:
+        never_met = problem._replace(precision=-problem.precision)
+        values = np.asarray(policy_values(never_met, policy, 0.9))
+    np.testing.assert_allclose(values, oracle.values(mdp, policy, 0.9, None).astype(float))
