@@ -150,7 +150,7 @@ def _plan(
 @jax.jit
 def _finished(rough: Solution, exact: Solution, cut_short: Array, tolerance: Array) -> Solution:
     """The exact solution, unless the caller's cap stopped the sweeps short of it."""
-    bound = jnp.abs(rough.values - exact.values).max() + exact.error_bound
+    bound = bellman.norm(rough.values - exact.values) + exact.error_bound
     bound = jnp.nan_to_num(
         bound * (1 + 4 * jnp.finfo(bound.dtype).eps), nan=jnp.inf, posinf=jnp.inf
     )

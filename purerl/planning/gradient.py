@@ -120,7 +120,7 @@ def _climb(
         return -values.mean(), (policy, values)
 
     def error(values: Array) -> Array:
-        return jnp.abs(values - optimum).max() + uncertainty
+        return bellman.norm(values - optimum) + uncertainty
 
     def converged(values: Array) -> Array:
         return is_met(limits, error(values), 4 * uncertainty, optimum)

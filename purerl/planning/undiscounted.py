@@ -19,6 +19,7 @@ from purerl.planning.bellman import (
     follow,
     maximisers,
     norm,
+    residual,
     successors,
 )
 from purerl.planning.iteration import Limits, blank_history, fill, is_met, record
@@ -148,7 +149,7 @@ def _error(problem: Problem, policy: Array, values: Array) -> tuple[Array, Array
     steps = chains.total(chain._replace(reward=jnp.ones_like(values)))
     shrinks = (steps - expectation(chain, steps)).min() - problem.precision * steps.max()
     longest = jnp.where((shrinks > 0) & (steps.min() > 0), steps.max() / shrinks, jnp.inf)
-    below = (norm(backup(chain, values, 1) - values) + rounding) * longest
+    below = (residual(values, backup(chain, values, 1)) + rounding) * longest
 
     # From above, raise u until u ≥ T u in spite of rounding (Hartmanns & Kaminski, 2020).
     def lift(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:

@@ -246,6 +246,7 @@ class Driver(Pytree):
             return turn + 1, lanes.only_if(is_busy(run), self.step, run)
 
         def burst(loop: _Loop) -> _Loop:
+            # Not `fori_loop`, which would be a scan: `tuned` carries tables flat only in a `while`.
             _, run = lax.while_loop(lambda loop: loop[0] < BURST, step, (zero, loop.run))
             busy = lanes.count(is_busy(run))
             return _Loop(run, busy, loop.idle + BURST * (at_first - busy), loop.steps + BURST)
